@@ -9,7 +9,7 @@ import numpy as np
 
 from ..alignment.descriptors import INTENSITY, INTENSITY_UNIT, Level
 from ..alignment.samples import Samples
-from ..core.atlas import MR_UNIT, Atlas, stored_intensity
+from ..core.atlas import MR_UNIT
 from ..core.volume import Array
 from .fit import local_fit
 from .pyramid import Pyramid
@@ -97,22 +97,3 @@ def _differs(ours: Array, theirs: Array, counts: Array) -> bool:
     ours, theirs = ours[tissue], theirs[tissue]
     slope = np.polyfit(ours, theirs, 1, w=np.sqrt(counts[tissue]))[0]
     return bool(slope < _LEAST_SLOPE or (np.maximum.accumulate(theirs) - theirs).max() > _DEEPEST_DIP)
-
-
-def redrawn(atlas: Atlas, contrast: Contrast, low_mm: Array, high_mm: Array) -> Atlas:
-    """The part of an atlas between two LPS corners, in a contrast."""
-    corners = np.array(np.meshgrid(*zip(low_mm, high_mm, strict=True))).reshape(3, -1).T
-    index = atlas.grid.to_index(corners)
-    first = np.floor(index.min(axis=0)).clip(0, np.subtract(atlas.grid.shape, 2)).astype(int)
-    last = np.clip(np.ceil(index.max(axis=0)) + 1, first + 2, atlas.grid.shape).astype(int)
-    block = tuple(slice(a, b) for a, b in zip(first.tolist(), last.tolist(), strict=True))
-    arrays: dict[str, Array] = {
-        name: atlas.arrays[name][block]
-        for name in ("body", "bone", "skeleton", "blank")
-        if name in set(atlas.arrays)
-    }
-    soft, bone = (stored_intensity(table) for table in contrast.tables())
-    mr, skeleton = atlas.arrays["mr"][block], atlas.skeleton[block]
-    arrays["mr"] = soft.take(mr)
-    arrays["mr"][skeleton] = bone.take(mr[skeleton])
-    return replace(atlas, grid=atlas.grid.crop(block), arrays=arrays)

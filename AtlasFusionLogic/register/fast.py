@@ -24,7 +24,7 @@ from ..alignment.transform import NODE_SPACING_MM, Transform, node_grid
 from ..core.atlas import Atlas
 from ..core.errors import RegistrationError
 from ..core.volume import Array
-from .contrast import compare_contrasts, fit_contrast, redrawn
+from .contrast import compare_contrasts, fit_contrast
 from .fit import LocalFit, local_fit
 from .poses import SURVEY_MM, Pose, rotation, turn_degrees
 from .pyramid import Pyramid
@@ -127,7 +127,7 @@ def started(samples: Samples, pyramid: Pyramid, pose: Pose) -> Start:
 def align(
     atlas: Atlas, samples_at: Callable[[float], Samples], pyramid: Pyramid, start: Start, finest_mm: float
 ) -> Registration:
-    """An atlas on a scan, from a start down to a level. One of another contrast is redrawn on the way."""
+    """An atlas on a scan, from a start down to a level. One of another contrast is matched blind."""
     tilted, field, fit, mirrored = (
         pyramid.turned(rotation(start.pose.tilt)),
         start.field,
@@ -147,12 +147,9 @@ def align(
         contrast = (
             fit_contrast(moved, samples, tilted.level(MIDDLE_MM))[0] if differs or atlas.drawn else contrast
         )
-        if differs:
-            corners = np.array(field.box)[:, ::-1] * (-1 if mirrored else 1, 1, 1)
-            samples_at = partial(sampled, redrawn(atlas, contrast, *corners))
-            field = descended(field, _within(samples_at(MIDDLE_MM), mirrored, *field.box), tilted, MIDDLE_MM)
     if finest_mm <= FINE_MM:
-        field = descended(field, _within(samples_at(FINE_MM), mirrored, *field.box), tilted, FINE_MM)
+        samples = replace(_within(samples_at(FINE_MM), mirrored, *field.box), blind=differs)
+        field = descended(field, samples, tilted, FINE_MM)
     node_mm = NODE_SPACING_MM if finest_mm <= MIDDLE_MM else 2 * COARSE_MM
     points = _inverse(field, tilted, node_mm)[::-1]
     points[0] *= -1 if mirrored else 1

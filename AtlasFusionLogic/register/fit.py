@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ _AGREEMENT = 0.7
 """The correlation of two atlases' bone, smoothed by a cell, since ribs lie alike only roughly."""
 _WIDE_FIT, _WIDE_ML = 0.28, 200.0
 """Luck does not hold over much bone, so less than `CHANCE_FIT` will do where this much is explained."""
+_SURE_FIT, _RIVALS, _RIVAL_SHARE = 0.5, 2, 0.5
+"""Under this fit, a lone atlas is outvoted where so many confirmed ones lie that explain this share as much.
+A skull can fit a chest at 0.4."""
 
 
 def fit_grid(grid: Grid) -> Grid:
@@ -55,7 +59,16 @@ class LocalFit(NamedTuple):
     @property
     def reach(self) -> Array:
         """The cells that the atlas lies on. Not each of them holds a sample."""
-        return gaussian(self.samples > 0, 1.0, 1.0) > 0.3
+        return self._presence > 0.3
+
+    @property
+    def interior(self) -> Array:
+        """The cells that it fills: its `reach`, less those in which it ends."""
+        return self._presence > 0.6
+
+    @property
+    def _presence(self) -> Array:
+        return gaussian(self.samples > 0, 1.0, 1.0)
 
     def agrees_with(self, other: LocalFit) -> bool:
         """Whether two atlases put their bone in the same places, where both reach."""
@@ -67,14 +80,27 @@ class LocalFit(NamedTuple):
 
 
 def credible(fits: Sequence[LocalFit], ids: Sequence[str]) -> list[bool]:
-    """Which placements are no accident: they fit well, or another atlas agrees with them."""
+    """Which placements are no accident: another atlas agrees, or they fit well and are not outvoted."""
     fair = [(fit, id) for fit, id in zip(fits, ids, strict=True) if fit.overall >= _FAIR_FIT]
-    return [
-        fit.overall >= CHANCE_FIT
-        or (fit.overall >= _WIDE_FIT and fit.explained_ml >= _WIDE_ML)
-        or any(fit.overall >= _FAIR_FIT and id != name and fit.agrees_with(other) for other, name in fair)
-        for fit, id in zip(fits, ids, strict=True)
-    ]
+
+    @cache
+    def confirmed(n: int) -> bool:
+        return fits[n].overall >= _FAIR_FIT and any(
+            ids[n] != name and fits[n].agrees_with(other) for other, name in fair
+        )
+
+    def stands_alone(fit: LocalFit) -> bool:
+        if fit.overall < (_WIDE_FIT if fit.explained_ml >= _WIDE_ML else CHANCE_FIT):
+            return False
+        rivals = [
+            other
+            for n, other in enumerate(fits)
+            if _RIVAL_SHARE * fit.explained_ml < other.explained_ml and confirmed(n)
+        ]
+        contested = sum((other.reach for other in rivals), np.zeros(fit.bone_ml.shape)) >= _RIVALS
+        return bool(fit.bone_ml[contested].sum() < fit.bone_ml.sum() / 2)
+
+    return [fit.overall >= _SURE_FIT or confirmed(n) or stands_alone(fit) for n, fit in enumerate(fits)]
 
 
 def local_fit(moved: Array, samples: Samples, pyramid: Pyramid, spacing_mm: float) -> LocalFit:

@@ -65,12 +65,15 @@ def regional_fits(fits: Sequence[LocalFit], grid: Grid) -> tuple[Array, Array]:
 
 
 def shares_of_best(fits: Sequence[LocalFit], grid: Grid) -> tuple[Array, Array]:
-    """Each atlas's regional fit over that of the best atlas that reaches the place, and that best fit."""
+    """Each atlas's regional fit over that of the best that fills the place, and the best fit there.
+
+    An atlas that ends in a cell silences no other there, since that would leave a hole.
+    """
     means, evidence = regional_fits(fits, grid)
     reaches = np.array([fit.reach for fit in fits])
     rivals = reaches & (evidence >= 0.5 * (evidence * reaches).max(axis=0))
-    best = (means * rivals).max(axis=0)
-    return (means / best.clip(0.01)).clip(0, 1), best
+    filling = (means * rivals * [fit.interior for fit in fits]).max(axis=0)
+    return (means / filling.clip(0.01)).clip(0, 1), (means * rivals).max(axis=0)
 
 
 def match_margin(atlases: Sequence[WarpedAtlas]) -> Volume | None:

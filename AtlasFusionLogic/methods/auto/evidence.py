@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...alignment.transform import Transform
 from ...core.atlas import MR_UNIT, PreparedScan
 from ...core.volume import Array, Block, Grid, bounding_block
 from ...fuse.joint import joint_tally
@@ -34,6 +35,8 @@ _SOME_VOTES = 4
 _SLAB_VOXELS = 1_500_000
 _HALO_MM = 12.0
 _AROUND_BONE_MM = 6.0
+_OVERHANG_MM = 10.0
+"""Most bones run along the body, so an atlas's last slice is a fair guess for a little way on."""
 _MEANS = (
     ("vote", "equal", "bone"),
     ("mr", "equal", "mr"),
@@ -77,7 +80,7 @@ def gather(scan: PreparedScan, atlases: Sequence[WarpedAtlas], *, with_ct: bool)
     """The evidence for a scan, or for a block of the scan that the atlases were registered to."""
     grid = scan.grid.coarse(WORKING_MM)
     small = _shrunk(scan, grid)
-    atlases = [replace(warped, scan=small) for warped in atlases]
+    atlases = [replace(warped, scan=small, transform=_overhanging(warped)) for warped in atlases]
     near_bone = bone_occupancy(atlases).grown(_AROUND_BONE_MM) & Occupancy.of(small.body, grid)
     means = _MEANS if with_ct else [mean for mean in _MEANS if mean[2] in ("bone", "mr")]
     joint = ("joint vote", "joint ct")[: 1 + with_ct]
@@ -102,6 +105,16 @@ def _shrunk(scan: PreparedScan, grid: Grid) -> PreparedScan:
         for name in ("mr", "body", *scan.channels)
     }
     return PreparedScan(key=f"{scan.key} small", grid=grid, arrays=arrays)
+
+
+def _overhanging(warped: WarpedAtlas) -> Transform:
+    """The atlas's transform, changed so that its first and last slice each go on for `_OVERHANG_MM`."""
+    grid, points_mm = warped.atlas.grid, warped.transform.points_mm
+    plane = np.tensordot(grid.inverse[0, :3], points_mm, 1) + grid.inverse[0, 3]
+    most = _OVERHANG_MM / grid.spacing_mm[0]
+    back = (plane - plane.clip(0, grid.shape[0] - 1)).clip(-most, most)
+    points_mm = points_mm - np.multiply.outer(grid.affine[:3, 0], back)
+    return replace(warped.transform, points_mm=points_mm.astype(np.float32))
 
 
 def _slabs(wanted: Array, grid: Grid) -> list[Tile]:

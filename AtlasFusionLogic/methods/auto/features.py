@@ -76,10 +76,10 @@ class Features:
         """Where, on the working grid, there may be bone."""
         self._near_bone = self.near_bone.astype(np.float32)
 
-    def candidates(self, block: Block, covered: Array) -> Array:
+    def candidates(self, block: Block) -> Array:
         """The voxels of a block of the scan that may be bone, as indices (3, n) into the whole scan."""
         found = self._evidence.on_scan(self._near_bone, block) > 0.25
-        found &= self._evidence.scan.body[block] & covered[block]
+        found &= self._evidence.scan.body[block]
         return np.asarray(np.add(np.nonzero(found), [[s.start] for s in block]))
 
     def _working(self, voxels: Array, grid: Grid | None = None) -> Array:

@@ -42,7 +42,7 @@ def fuse_auto(scan: PreparedScan, context: LibraryContext, *, correct: bool) -> 
     pseudo_ct = np.zeros(scan.grid.shape, np.float32) if with_ct else None
 
     def decide(tile: Tile) -> Array:
-        candidates = features.candidates(tile.core, covered)
+        candidates = features.candidates(tile.core)
         for start in range(0, candidates.shape[1], _RUN):
             voxels = candidates[:, start : start + _RUN]
             found = features.plain(voxels)
