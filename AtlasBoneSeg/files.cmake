@@ -276,6 +276,7 @@ set(LOGIC_SCRIPTS
   AtlasFusionLogic/preprocess/ct_match.py
   AtlasFusionLogic/preprocess/diffusion.py
   AtlasFusionLogic/preprocess/drawing.py
+  AtlasFusionLogic/preprocess/joint_alignment.py
   AtlasFusionLogic/preprocess/mutual_information.py
   AtlasFusionLogic/preprocess/scan.py
   AtlasFusionLogic/preprocess/shading.py

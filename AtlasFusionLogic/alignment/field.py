@@ -41,6 +41,12 @@ class Field:
     def index(self, positions: Array) -> Array:
         return np.asarray((positions - self.origin) / self.spacing_mm, np.float32)
 
+    def counts(self, positions: Array) -> Array:
+        """For each node, how many of the positions lie nearest to it."""
+        shape = self.u.shape[1:]
+        nearest = np.ravel_multi_index(tuple(np.rint(self.index(positions)).astype(int).T), shape, "clip")
+        return np.bincount(nearest, minlength=np.prod(shape)).reshape(shape).astype(np.float32)
+
     def nodes(self) -> Array:
         indices = np.indices(self.u.shape[1:], np.float32)
         return np.asarray(

@@ -11,7 +11,7 @@ from typing import Any
 
 VERSIONS = {
     "scan": 6,
-    "atlas": 8,
+    "atlas": 11,
     "sides": 1,
     "samples": 8,
     "start": 7,

@@ -1,4 +1,4 @@
-"""CT alignment where joints have moved: the CT, made to look like its MR, is matched to it bone by bone."""
+"""CT alignment where joints have moved a little: the CT, made to look like its MR, is matched to it."""
 
 from __future__ import annotations
 
@@ -74,9 +74,7 @@ def rigid_at(field: Field, positions: Array) -> Field:
     """
     shape, nodes = field.u.shape[1:], field.nodes()
     x = nodes - nodes.mean(axis=(1, 2, 3), keepdims=True)
-    nearest = np.ravel_multi_index(tuple(np.rint(field.index(positions)).astype(int).T), shape, "clip")
-    mass = np.bincount(nearest, minlength=np.prod(shape)).reshape(shape).astype(np.float32)
-    spacing_mm = np.full(3, field.spacing_mm)
+    mass, spacing_mm = field.counts(positions), np.full(3, field.spacing_mm)
     held = (gaussian(np.minimum(mass, 1), _NODE_MM, spacing_mm) * 4).clip(0, 1)
     mass += np.float32(1e-4) * mass.max()
 

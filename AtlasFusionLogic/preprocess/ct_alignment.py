@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import edt
@@ -18,6 +18,7 @@ from ..numerics.sampling import covers, resampled, sample
 from .bone_alignment import displaced, matched_at_bone
 from .ct import METAL_HU, TISSUE_HU, carried
 from .ct_match import cortex_match, fat_match
+from .joint_alignment import reposed
 from .mutual_information import BINS, LEAST_POINTS, fit_rigid, information
 from .tissue_alignment import CoarseImages, away_from_bone, tissue_field
 
@@ -33,11 +34,11 @@ _NEAR_BONE_MM = 14.0
 """Wide enough to hold the marrow of a long bone and the muscle that is attached to it."""
 _LEAST_GAIN = 1.03
 """A step is kept only if it raises the information by this factor. Less is within its noise."""
-_LEAST_GAIN_OF_JOINTS = 1.12
+_LEAST_GAIN_OF_JOINTS = 1.1
 """The same for moving bones against each other. The muscle around a bone that lies right can gain less."""
 _MOST_LOSS = 0.85
 """The information in the body may fall by this factor, if that near bone gains."""
-_MOST_ROUNDS, _SMALL_STEP_MM = 3, 3.0
+_MOST_ROUNDS, _SMALL_STEP_MM = 3, 5.0
 _NUDGE_MM = 2.0
 _NOISE_MM = 1.3
 """The sigma that calms the noise of a low-dose CT within its slices."""
@@ -195,17 +196,20 @@ def _rigid(images: _Images) -> Array:
 def _bone_by_bone(
     scan: PreparedScan, ct: Volume, images: _Images, best: Transform, best_places: Array
 ) -> tuple[Transform, Array]:
-    """For joints that moved between the scans: the best of a few locally rigid steps, or the start."""
-    latest, places = best, best_places
-    body, bone = images.scores(places)
-    for _ in range(_MOST_ROUNDS):
-        latest = matched_at_bone(scan, ct, latest)
-        before, places = places, latest(images.points)
-        new_body, new_bone = images.scores(places)
-        if new_bone > bone * _LEAST_GAIN_OF_JOINTS and new_body > body * _MOST_LOSS:
-            best, best_places, body, bone = latest, places, new_body, new_bone
-        if np.linalg.norm(places - before, axis=1).mean() < _SMALL_STEP_MM:
-            break
+    """For joints that moved between the scans: the best of a few far steps and fine ones, or the start."""
+    body, bone = images.scores(best_places)
+    bone *= _LEAST_GAIN_OF_JOINTS
+    far = partial(reposed, grid=_working_grid(scan.grid, _COARSE_MM, _MOST_COARSE_VOXELS))
+    for step in (far, matched_at_bone):
+        latest, places = best, best_places
+        for _ in range(_MOST_ROUNDS):
+            latest = step(scan, ct, latest)
+            before, places = places, latest(images.points)
+            new_body, new_bone = images.scores(places)
+            if new_bone > bone and new_body > body * _MOST_LOSS:
+                best, best_places, body, bone = latest, places, new_body, new_bone
+            if np.quantile(np.linalg.norm(places - before, axis=1), 0.98) < _SMALL_STEP_MM:
+                break
     return best, best_places
 
 
