@@ -159,6 +159,7 @@ set(LOGIC_SCRIPTS
   AtlasFusionLogic/fuse/tissue/painting.py
   AtlasFusionLogic/fuse/tissue/stage.py
   AtlasFusionLogic/fuse/tissue/survey.py
+  AtlasFusionLogic/fuse/tissue/unclaimed.py
   AtlasFusionLogic/measure/__init__.py
   AtlasFusionLogic/measure/agreement.py
   AtlasFusionLogic/measure/assess.py

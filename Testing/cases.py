@@ -12,10 +12,11 @@ import numpy as np
 from AtlasFusionLogic.alignment.transform import Transform
 from AtlasFusionLogic.core.atlas import PreparedScan
 from AtlasFusionLogic.core.cache import Cache
-from AtlasFusionLogic.core.settings import Histogram
+from AtlasFusionLogic.core.settings import Histogram, RegistrationSettings
 from AtlasFusionLogic.core.volume import Grid
 from AtlasFusionLogic.methods import find_method
 from AtlasFusionLogic.register.context import LibraryContext
+from AtlasFusionLogic.register.registrar import CachedRegistrar
 from AtlasFusionLogic.register.registration import Registration
 from Testing.arrays import atlas_from, scan_from
 
@@ -101,10 +102,12 @@ class Case(NamedTuple):
 
 def make_case(atlases=None, scan=None, *, registrar=None, cache=None, match=False, **fields):
     """A case; by default `limb()` with `limb_atlases()`, and no histogram matching."""
+    cache = cache or Cache()
     context = LibraryContext(
         atlases=limb_atlases() if atlases is None else atlases,
         registrar=registrar or KnownRegistrar(),
-        cache=cache or Cache(),
+        locator=CachedRegistrar(RegistrationSettings(), cache),
+        cache=cache,
         histogram=Histogram(enabled=match),
         **fields,
     )

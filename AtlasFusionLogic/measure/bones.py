@@ -9,8 +9,12 @@ import numpy as np
 from ..core.anatomy import anatomy_of
 from ..core.volume import Array, Volume
 from ..fuse.labels import name_the_rest
+from ..numerics.morphology import dilated
+from ..numerics.sampling import nearest
 
 UNNAMED = "bone"
+_MARROW_MM = 20.0
+"""Further from every label lies no marrow of theirs, but a bone that they omit."""
 _BIN_MM = (30.0, 10.0)
 """Along and across the body, of the front view in which the skeleton's symmetry is sought."""
 _BLUR = np.array([1, 2, 3, 2, 1]) / 9
@@ -56,7 +60,7 @@ def named_bones(
 
     Args:
         skeleton: A mask.
-        labels: On the same grid. Marrow without a label takes the nearest one. None makes all of it "bone".
+        labels: On the same grid. Marrow without a label takes the nearest one, and the rest is "bone".
         label_names: The name of each label value.
 
     Example:
@@ -70,9 +74,15 @@ def named_bones(
         values, label_names = np.ones(len(voxels), np.int64), {1: UNNAMED}
     else:
         classes = labels.array.copy(order="C")
-        _spread(classes, voxels)
-        name_the_rest(classes, mask, grid)
+        cells = grid.coarse(_MARROW_MM / 5)
+        near = dilated(nearest(classes, grid, cells) != 0, _MARROW_MM, cells.spacing_mm)
+        near = mask & nearest(near, cells, grid)
+        _spread(classes, np.flatnonzero(near))
+        name_the_rest(classes, near, grid)
         values = classes.take(voxels).astype(np.int64)
+        unnamed = next((v for v, name in label_names.items() if name == UNNAMED), None)
+        unnamed = unnamed or max([*label_names, int(classes.max())]) + 1
+        values[values == 0], label_names = unnamed, {**label_names, unnamed: UNNAMED}
     index = np.unravel_index(voxels, mask.shape)
     midline = midline_mm(grid.to_mm(np.stack([along[:: len(voxels) // 20_000 + 1] for along in index], 1)))
     x = grid.affine[0, 3] + sum(step * along for step, along in zip(grid.affine[0], index, strict=False))

@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def contradictions(tissue: PatientTissue, grid: Grid, names: PlaceNames) -> list[Finding]:
-    """One finding for each void and each missing bone."""
+    """One finding for each void, each missing bone, and each bone that no atlas has."""
     findings = []
     for position, ml in _patches(tissue.void, grid):
         where = names.where(position)
@@ -44,6 +44,15 @@ def contradictions(tissue: PatientTissue, grid: Grid, names: PlaceNames) -> list
                 Place(position_lps_mm=position, size=ml, description=f"{where}: the scan shows no bone"),
                 f"The atlases have bone that the scan does not show at the {where}: removed, destroyed, or "
                 "badly aligned? No bone is drawn there, and the uncertainty map marks the place.",
+            )
+        )
+    for position, ml in _patches(tissue.unclaimed, grid):
+        where = names.where(position)
+        findings.append(
+            Finding(
+                Place(position_lps_mm=position, size=ml, description=f"{where}: a bone that no atlas has"),
+                f"The scan shows a bone that no atlas has at the {where} ({ml:.0f} ml). Its shaft is drawn "
+                "from the image alone, its ends are missing, and the uncertainty map marks the place.",
             )
         )
     return findings

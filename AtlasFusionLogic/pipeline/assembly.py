@@ -55,20 +55,23 @@ def drafted(scan: PreparedScan, context: LibraryContext, fusion: Fusion, record:
     if tissue.doubtful is not None:
         np.minimum(probability, _DOUBTED, out=probability, where=tissue.doubtful)
         np.minimum(probability, np.float32(0.5), out=probability, where=tissue.doubtful & ~bone)
+    if tissue.unclaimed is not None:
+        probability[tissue.unclaimed & bone] = _DOUBTED
     doubt = 1 - probability
     doubt *= probability
     doubt *= 4
     if tissue.doubtful is not None:
         doubt[tissue.doubtful & fusion.skeleton] = 1
-    if tissue.void is not None:
-        doubt[tissue.void] = 1
+    for unsure in (tissue.void, tissue.unclaimed):
+        if unsure is not None:
+            doubt[unsure] = 1
 
     labels = None
     if fusion.classes is not None and context.label_values:
         record.label_names = _label_names(context)
         values = np.array([0, *record.label_names], np.min_scalar_type(max(record.label_names)))
         labels = Volume(values[fusion.classes], grid)
-    named, names = named_bones(Volume(fusion.skeleton, grid), labels, record.label_names)
+    named, names = named_bones(Volume(fusion.skeleton | skeleton, grid), labels, record.label_names)
     place_names = PlaceNames(named, names)
     findings = contradictions(tissue, grid, place_names)
     record.places_to_check = described_places(Volume(doubt, grid), findings, tissue, place_names)

@@ -38,7 +38,7 @@ def open_context(
         atlases=atlases,
         registrar=registrar,
         quick_registrar=quick,
-        fast_registrar=quick or registrar,
+        locator=quick or registrar,
         cache=cache,
         withheld=sorted(withheld),
         label_names=dict(label_names or {}),

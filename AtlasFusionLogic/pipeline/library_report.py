@@ -99,8 +99,8 @@ def _write(
             if atlas and check.usable:
                 scan, others = _as_patient(atlas), _without(context, atlas)
                 dsc, why_not = _leave_one_out(atlas, scan, others, settings)
-                quick = replace(others, registrar=others.quick_registrar or others.registrar)
-                found += links(atlas, quick.try_warp(scan, others.atlases, rough=True, matched=False).warped)
+                rough = others.quick().try_warp(scan, others.atlases, rough=True, matched=False)
+                found += links(atlas, rough.warped)
             image, bone = _prepared_images(atlas) if atlas else _given_images(subject)
             pictures = overlays(image, bone, names if subject.labels else {}, is_ct=subject.mr is None)
             kinds = [

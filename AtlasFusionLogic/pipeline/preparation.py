@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,12 +47,10 @@ def prepare(
         require_usable(library, checks)
         context = open_context(atlases, settings, store, run, label_names=library.label_names)
         with run.stage("atlases"):
-            marked = [context.for_registrar(atlas) for atlas in atlases]  # which caches the mirror table
-            list(run.steps(parallel_map(partial(_sample, settings, store), marked), len(marked)))
-        if find_method(settings.method).prepare:
-            with run.stage("learn"):
-                for task in _learn(settings, context):
-                    task(context)
+            list(run.steps(parallel_map(partial(_sample, settings, store), atlases), len(atlases)))
+        with run.stage("learn"):
+            for task in _library_tasks(settings, context):
+                task(context)
     return checks
 
 
@@ -60,9 +59,10 @@ def _sample(settings: Settings, cache: Cache, atlas: Atlas | None) -> None:
         CachedRegistrar(settings.registration, cache).samples(atlas)
 
 
-def _learn(settings: Settings, context: LibraryContext) -> Sequence[LibraryTask]:
+def _library_tasks(settings: Settings, context: LibraryContext) -> Sequence[LibraryTask]:
+    """Which labels are each other's mirror image, and what the method learns."""
     learn = find_method(settings.method).prepare
-    return learn(context, settings.method_parameters()) if learn else []
+    return [attrgetter("mirror_table"), *(learn(context, settings.method_parameters()) if learn else [])]
 
 
 def _on_cluster(
@@ -77,10 +77,9 @@ def _on_cluster(
         list(workspace.run(partial(_subject_task, settings), workspace.library.subjects, run))
     checks = examine_library(library, settings, cache, run, conventions=True)[1]
     require_usable(library, checks)
-    if find_method(settings.method).prepare:
-        with run.stage("learn"):
-            (tasks,) = workspace.run(_method_task, [settings], run)
-            list(workspace.run(partial(_library_task, settings), tasks, run))
+    with run.stage("learn"):
+        (tasks,) = workspace.run(_method_task, [settings], run)
+        list(workspace.run(partial(_library_task, settings), tasks, run))
     return checks
 
 
@@ -96,7 +95,7 @@ def _context(workspace: Workspace, settings: Settings) -> LibraryContext:
 
 
 def _method_task(workspace: Workspace, settings: Settings) -> Sequence[LibraryTask]:
-    return _learn(settings, _context(workspace, settings))
+    return _library_tasks(settings, _context(workspace, settings))
 
 
 def _library_task(settings: Settings, workspace: Workspace, task: LibraryTask) -> None:

@@ -50,6 +50,9 @@ _SHELL = 1.4
 Sharpening raises the rim of a pool by less."""
 _HARD_HU = 420
 """Every bone has some cortex above this; arteries and bowel seldom reach it."""
+_SKELETON_ML, _SKELETON_POOLED = 600.0, 0.35
+"""A part this large, with so little of it deeper than `_POOL_MM`, is a skeleton whose rim wide voxels blur.
+A bladder, or a heart with its aorta, is smaller or bulkier."""
 _SPECK_ML = 0.3
 _LARGE_BONE_ML = 8.0
 _MOST_VOXELS, _WIDE_MM = 12_000_000, 1.7
@@ -163,7 +166,9 @@ def _bony_parts(dense: Array, hu: Array, body: Array, grid: Grid) -> Array:
     core_hu, shell_hu = (mean_hu(mask) for mask in (core, dense & ~core))
     hollow |= shell_hu > core_hu * _SHELL
     hard = share(hu > _HARD_HU) > 0.03
-    solid = (share(eroded(dense, _POOL_MM, spacing_mm)) > 0.01) & ~hollow
+    pooled = share(eroded(dense, _POOL_MM, spacing_mm))
+    hollow |= hard & (size_ml > _SKELETON_ML) & (pooled < _SKELETON_POOLED)
+    solid = (pooled > 0.01) & ~hollow
     solid |= (share(core) > 0.05) & ~hard
     lung = eroded(body & (hu > -950) & (hu < -600), _POOL_MM / 2, spacing_mm)
     hard |= share(dilated(lung, 2 * _JOINT_MM, spacing_mm)) > 0.3  # ribs may be faint

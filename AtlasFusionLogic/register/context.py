@@ -13,7 +13,7 @@ from ..core.atlas import Atlas, PreparedScan
 from ..core.cache import Cache
 from ..core.errors import InputError, RegistrationError
 from ..core.progress import Progress
-from ..core.settings import Histogram, RegistrationSettings
+from ..core.settings import Histogram
 from ..numerics.parallel import parallel_map
 from .gaps import gaps
 from .histogram import intensity_tables
@@ -59,8 +59,8 @@ class LibraryContext:
     registrar: Registrar
     quick_registrar: Registrar | None = None
     """Where `registrar` is too slow for the many pairs that the corrector learns from, one that is not."""
-    fast_registrar: CachedRegistrar | None = None
-    """Whichever of those two is the fast engine, without any wrapper that a caller puts around it."""
+    locator: CachedRegistrar
+    """The fast engine, whose coarse fits say where an atlas lies, whichever engine registers it."""
     cache: Cache
     library: Sequence[Atlas] = ()
     """What once-per-library work may learn from: `atlases` before any preselection."""
@@ -83,24 +83,24 @@ class LibraryContext:
         One class past these is bone without a name, from atlases that have only a CT.
         """
         values = {value for atlas in self.library for value in atlas.label_values}
-        return tuple(sorted(values | {*self._mirror_table.values()}))
+        return tuple(sorted(values | {*self.mirror_table.values()}))
 
     @cached_property
-    def _mirror_table(self) -> dict[int, int]:
+    def mirror_table(self) -> dict[int, int]:
+        """For each label value that stays right in a mirror image, the value that it takes there."""
         key = [[(atlas.key, atlas.label_values) for atlas in self.library], sorted(self.label_names.items())]
         entry = self.cache.get(
             "sides", key, lambda: ({}, {"pairs": [*mirror_table(self.library, self.label_names).items()]})
         )
         return dict(entry.facts["pairs"])
 
-    @cached_property
-    def locator(self) -> CachedRegistrar:
-        """The fast engine, whose coarse fits say where an atlas lies, whichever engine registers it."""
-        return self.fast_registrar or CachedRegistrar(RegistrationSettings(), self.cache)
+    def quick(self) -> LibraryContext:
+        """The same library for registrations between its own atlases."""
+        return replace(self, registrar=self.quick_registrar or self.registrar)
 
     def for_registrar(self, atlas: Atlas) -> Atlas:
         """The atlas, marked if a mirror image would make any of its labels wrong."""
-        safe = all(value in self._mirror_table for value in atlas.label_values)
+        safe = all(value in self.mirror_table for value in atlas.label_values)
         return atlas if safe else replace(atlas, mirrorable=False)
 
     @property
@@ -172,7 +172,7 @@ class LibraryContext:
                 if n < one.registration.placements
             ]
             found = joined(found, further[:room])
-        if fill_gaps and found and self.fast_registrar and not self.quick_registrar:
+        if fill_gaps and found and self.registrar.key == self.locator.key:
             parts = gaps(scan, [placed(one, matched=False) for one in found])
             jobs = [_Job(part, atlas) for part in parts for atlas in self._fitting(part, atlases)]
             found = joined(found, jobs, _GAP_FIT)
@@ -227,7 +227,7 @@ class LibraryContext:
     def place(self, scan: PreparedScan, atlas: Atlas, registration: Registration) -> WarpedAtlas:
         """An atlas on a scan by a known registration, with the library's classes and the scan's contrast."""
         transform = registration.transform
-        sides = self._mirror_table if transform.mirrored else {}
+        sides = self.mirror_table if transform.mirrored else {}
         classes = [self.label_values.index(sides.get(value) or value) + 1 for value in atlas.label_values]
         table = np.array([0, *classes] if atlas.has_labels else [0, len(self.label_values) + 1], np.uint16)
         tables = intensity_tables(scan, atlas, transform, self.histogram) if self.histogram.enabled else {}

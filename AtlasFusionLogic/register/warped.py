@@ -53,7 +53,8 @@ class WarpedAtlas:
     def reach(self) -> Reach:
         """The cells of the scan that the atlas, and its bone, can reach."""
         corners = self.transform.positions(cell_corners(self.scan.grid), self.atlas.grid)
-        reach = reach_of(self.atlas.bone, self.atlas.grid, corners)
+        bone = self.atlas.skeleton if self.atlas.has_labels else self.atlas.bone  # labels may omit some
+        reach = reach_of(bone, self.atlas.grid, corners)
         if self.say is not None:
             windows = np.lib.stride_tricks.sliding_window_view(self.speaks(corners), (2, 2, 2))
             eight = [windows[..., *corner] for corner in np.ndindex(2, 2, 2)]

@@ -43,6 +43,8 @@ def segment(session, patient, library, method, *, threads=None, repeats=1, warm_
 
 
 def _scores(out, patient, names):
+    if not names:
+        return {}
     scores = {"dsc": scans.dice(read_volume(out / "bone.nii.gz"), patient)}
     found, wanted = (read_volume(folder / scans.LABELS).array for folder in (out, patient))
     for bone in _THIN_BONES:

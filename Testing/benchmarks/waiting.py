@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from AtlasFusionLogic import phantom
+from AtlasFusionLogic.write import write_volume
 
 from . import peers, product, scans
 from .session import mean
 
+_STARTER_BODIES, _STARTER_MM = 5, (2.0, 2.0, 2.0)
 _FEW = 20
 _MANY_MM = (5.0, 2.5, 2.5)
 """The voxels of the large library's phantoms: a seventh as many as a real pelvis has."""
@@ -79,6 +81,29 @@ def _new_patient(session, patient, library, threads):
     product.prepare(session, library, "auto")
     return product.segment(
         session, patient, library, "auto", threads=threads, repeats=session.options.repeats
+    )
+
+
+def measure_starter(session, report):
+    options = session.options
+    real, folder = scans.subjects(options.pelvis.parent / "ct"), session.work / "bodies"
+    for seed in range(_STARTER_BODIES):
+        if not (path := folder / f"w{seed}" / "ct.nii.gz").exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_volume(phantom.make_phantom(seed, _STARTER_MM).ct, path)
+    rows = []
+    for atlases in (real, real + scans.subjects(folder)):
+        library = scans.linked(session, f"starter-{len(atlases)}", atlases)
+        for patient in scans.held_out(options.pelvis)[:3]:
+            run = session.item(
+                f"{patient.name} from {len(atlases)} CTs",
+                ["new patient", library, patient, options.repeats],
+                partial(_new_patient, session, patient, library, options.threads),
+            )
+            rows.append([len(atlases), patient.name, run["seconds"], product.stages(run)])
+    report.table(["CTs", "Patient", "Seconds", "Stages"], rows)
+    report.notes.append(
+        f"The last {_STARTER_BODIES} CTs are whole-body phantoms, which seldom fit a real scan."
     )
 
 

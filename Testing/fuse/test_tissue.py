@@ -7,7 +7,7 @@ from AtlasFusionLogic.core.atlas import PreparedScan, stored_intensity
 from AtlasFusionLogic.core.volume import Grid
 from AtlasFusionLogic.fuse.tissue import patient_tissue
 from Testing.arrays import atlas_from, scan_from
-from Testing.cases import fuse, limb, make_case
+from Testing.cases import dice, fuse, limb, make_case
 
 GRID = Grid.axial((40, 76, 116), (4, 3, 3))
 X, Y, Z = np.moveaxis(GRID.points_mm() - GRID.to_mm(np.subtract(GRID.shape, 1) / 2), -1, 0)
@@ -213,3 +213,27 @@ def test_a_tiny_or_featureless_scan_gives_ct_numbers(mr):
     with np.errstate(all="raise", under="ignore"):
         hu = patient_tissue(scan, fuse("majority-vote", make_case(scan=scan))).pseudo_ct
     assert -1000 <= hu.min() <= hu.max() <= 1010
+
+
+@pytest.mark.parametrize("ct", [True, False])
+def test_a_shaft_that_no_atlas_has_is_drawn_from_the_image(ct):
+    cortex = rod(0, -30, 14) & ~rod(0, -30, 8)
+    found = stage(trunk(("cortex", cortex), ("marrow", rod(0, -30, 8))), ct=ct)
+    assert dice(found.unclaimed, rod(0, -30, 14)) > 0.9
+    assert found.skeleton[rod(0, -30, 12)].all()
+    assert (found.pseudo_ct[cortex] > 800).mean() > 0.9
+    assert (found.bone[cortex].mean() > 0.9) == ct  # labels say what the mask holds
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [],
+        [("tendon", rod(0, -30, 9))],
+        [("tendon", ball(0, -30, 16)), ("fat", ball(0, -30, 10))],
+        [("tendon", rod(0, -30, 14)), ("muscle", rod(0, -30, 8))],
+    ],
+    ids=["nothing", "a tendon", "a capsule around fat", "a sheath around muscle"],
+)
+def test_other_dark_rings_and_rods_are_no_bone(changes):
+    assert stage(trunk(*changes)).unclaimed is None

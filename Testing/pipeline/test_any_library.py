@@ -8,6 +8,7 @@ import pytest
 from AtlasFusionLogic import InputError, Volume, compare, phantom, segment
 from AtlasFusionLogic.core.volume import Grid
 from AtlasFusionLogic.read import read_volume
+from AtlasFusionLogic.write import write_volume
 from Testing.conftest import FIXTURE_SPACING_MM
 
 HEAD_MM = (690.0, 900.0)
@@ -72,3 +73,20 @@ def test_a_header_that_is_turned_by_a_right_angle_costs_no_accuracy(run, plain, 
     result = run(Volume(mr.array, Grid(mr.grid.shape, turn @ mr.grid.affine)))
     assert compare(Volume(result.bone.array, mr.grid), truth).dsc > plain.record.measures.dsc - 0.02
     assert "does not lie as the scan's header says" in " ".join(result.record.warnings)
+
+
+@pytest.mark.parametrize("method", ["auto", "local-msd"])
+def test_bones_that_the_labels_omit_are_in_the_pseudo_ct_and_take_no_others_name(
+    run, small_library, phantom_patient, truth, method
+):
+    femurs = [value for value, name in phantom.LABEL_NAMES.items() if name.startswith("femur")]
+    for path in small_library.glob("*/labels.nii.gz"):
+        labels = read_volume(path)
+        write_volume(Volume(labels.array * np.isin(labels.array, femurs), labels.grid), path)
+    result, ct = run(atlases=small_library, method=method), read_volume(phantom_patient / "ct.nii.gz")
+    femur, other = np.isin(truth.array, femurs), ~np.isin(truth.array, [0, *femurs])
+    assert result.bone.array[other].mean() < 0.05
+    assert result.skeleton.array[other].mean() > 0.7
+    assert result.pseudo_ct.array[other].mean() > 0.7 * ct.array[other].mean()
+    named_ml = sum(ml for name, ml in result.record.bone_volumes_ml.items() if name.startswith("femur"))
+    assert named_ml < (femur.sum() + 0.3 * other.sum()) * truth.grid.voxel_ml

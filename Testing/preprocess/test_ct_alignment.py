@@ -15,6 +15,7 @@ from AtlasFusionLogic.preprocess import prepare_scan
 from AtlasFusionLogic.preprocess.ct import carried, cleaned
 from AtlasFusionLogic.preprocess.ct_alignment import align_ct
 from AtlasFusionLogic.preprocess.mutual_information import BINS, information
+from Testing.cases import dice
 
 
 def thighs(seed):
@@ -64,6 +65,17 @@ def test_a_known_rigid_motion_is_found_to_a_fraction_of_a_voxel(truth, scan, see
         np.linalg.norm(found.transform(bone) - bone @ motion[:3, :3].T - motion[:3, 3], axis=1).mean() < 0.5
     )
     assert found.match > 0.6
+
+
+def test_one_leg_that_has_moved_far_against_the_other_is_found(truth, scan):
+    index = np.indices(truth.ct.grid.shape, np.float32)
+    across_mm = truth.ct.grid.points_mm()[..., 0]
+    index[1] += np.interp(across_mm, (-30, 30), (-6, 6))  # 18 mm between the legs
+    index[2] += np.interp(across_mm, (-60, 60), (6, -6))  # and as much apart
+    ct, wanted = cleaned(Volume(sample(truth.ct.array, index), truth.ct.grid)), truth.ct.on(scan.grid).array
+    found = carried(ct, align_ct(scan, ct).transform, scan.grid)[0] > 180
+    assert dice(found, wanted > 180) > 0.9
+    assert found.sum() == pytest.approx((wanted > 180).sum(), rel=0.1)
 
 
 def test_soft_tissue_follows_the_mr_while_bone_stays_voxel_for_voxel(truth, scan):

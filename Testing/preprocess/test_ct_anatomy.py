@@ -68,6 +68,14 @@ def test_the_skeleton_of_a_large_ct_is_as_true_on_wider_voxels(monkeypatch):
     assert quick[exact & (hu > 180)].mean() > 0.99
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("spacing_mm", [4.0, (6.0, 5.0, 5.0)])
+def test_a_pelvis_with_dense_marrow_is_bone_on_wide_voxels_too(seed, spacing_mm):
+    made = phantom.make_phantom(seed, spacing_mm, extent_mm=phantom.PELVIS_MM)
+    hu, grid = made.ct.array, made.ct.grid
+    assert ct_anatomy(hu, ct_body(hu, grid), grid).skeleton[made.labels.array > 0].mean() > 0.95
+
+
 def test_dense_marrow_is_bone_and_a_bladder_full_of_contrast_agent_is_not():
     made = phantom.make_phantom(3, (6.0, 1.2, 1.2), extent_mm=phantom.PELVIS_MM)
     hu, grid, truth = made.ct.array.copy(), made.ct.grid, made.labels.array > 0

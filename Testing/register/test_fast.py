@@ -53,7 +53,7 @@ def new_registrar(cache=None, **settings):
 def case_of(scan, *atlases, **settings):
     registrar = new_registrar(**settings)
     names = phantom.LABEL_NAMES
-    engines = {"registrar": registrar, "fast_registrar": registrar}
+    engines = {"registrar": registrar, "locator": registrar}
     return Case(scan, LibraryContext(atlases=atlases, cache=Cache(), label_names=names, **engines))
 
 

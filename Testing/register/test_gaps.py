@@ -40,7 +40,7 @@ def test_a_shaft_that_is_longer_than_any_atlas_is_followed():
     case = make_case([shortened(limb(1, grid=LONG).atlas("a"), 36)], patient.scan())
     fast = case.context.locator
     wrapped = SimpleNamespace(register=fast.register, key=fast.key)  # as `evaluate` wraps it
-    context = replace(case.context, registrar=wrapped, fast_registrar=fast)
+    context = replace(case.context, registrar=wrapped)
 
     def found(**options):
         views = [warped.view() for warped in context.try_warp(case.scan, context.atlases, **options).warped]

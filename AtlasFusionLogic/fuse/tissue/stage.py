@@ -18,8 +18,9 @@ from .cavities import Cavities, find_cavities
 from .contrast import Levels, tissue_levels
 from .fat import dixon_fat_signal, fat_share
 from .missing import missing_bone
-from .painting import paint_bone, paint_cavity
+from .painting import CORTICAL_HU, paint_bone, paint_cavity
 from .survey import SURVEY_MM, Survey, survey_atlases
+from .unclaimed import cortex_of, unclaimed_shafts
 
 _WORK_MM = 2.0
 """The voxel size at which tissues are told apart."""
@@ -45,7 +46,7 @@ class PatientTissue:
 
     body: Array
     bone: Array
-    """The fusion's, less what lies in `void` and `absent`."""
+    """The fusion's, less what lies in `void` and `absent`, and with any `unclaimed` cortex."""
     skeleton: Array
     soft_tissue: Array
     """int16 HU, as if there were no bone."""
@@ -57,6 +58,8 @@ class PatientTissue:
     """Where there is soft tissue in the place of a bone, if anywhere."""
     doubtful: Array | None
     """Both of these, and the bone around them."""
+    unclaimed: Array | None
+    """Whole bones that are drawn from the image alone, if any."""
 
 
 def patient_tissue(scan: PreparedScan, fusion: Fusion) -> PatientTissue:
@@ -109,9 +112,14 @@ def patient_tissue(scan: PreparedScan, fusion: Fusion) -> PatientTissue:
     pseudo_ct = soft.copy()
     unknown = _without_ct(fusion, survey, fine)
     paint_bone(pseudo_ct, bone, kept, fusion.pseudo_ct, unknown, stored, darkest, survey.values, fine)
+    if (unclaimed := on_fine(unclaimed_shafts(mr, body, skeleton | (vote > 0), levels))) is not None:
+        cortex, unclaimed = cortex_of(unclaimed, stored, levels.water * MR_UNIT, fine.spacing_mm)
+        pseudo_ct[cortex], kept = CORTICAL_HU, kept | unclaimed
+        bone = bone if any(warped.atlas.has_labels for warped in fusion.atlases) else bone | cortex
     air = ~skin
     soft[air] = pseudo_ct[air] = AIR_HU
-    return PatientTissue(skin, bone & skin, kept & skin, soft, pseudo_ct, void, gone, on_fine(doubtful))
+    findings = void, gone, on_fine(doubtful), unclaimed
+    return PatientTissue(skin, bone & skin, kept & skin, soft, pseudo_ct, *findings)
 
 
 def _brighten_faded_planes(stored: Array, body: Array) -> None:

@@ -33,6 +33,7 @@ def fuse_auto(scan: PreparedScan, context: LibraryContext, *, correct: bool) -> 
             "not corrected and there is no expected DSC."
         )
     with_ct = all(atlas.has_ct for atlas in context.library)
+    labelled = any(atlas.has_labels for atlas in context.library)
     evidence = gather(scan, atlases, with_ct=with_ct)
     features, covered = Features(evidence), coverage(atlases)
     metrics = quality_metrics(evidence, features.likeness, atlases, covered)
@@ -53,7 +54,7 @@ def fuse_auto(scan: PreparedScan, context: LibraryContext, *, correct: bool) -> 
                 found.bone if found.skeleton is None else np.maximum(found.bone, found.skeleton)
             ) > 0.5
             if pseudo_ct is not None:
-                pseudo_ct[*voxels] = _hu(found)
+                pseudo_ct[*voxels] = _hu(found, labelled=labelled)
         return np.asarray(probability[*candidates])
 
     work = list(tiles(scan.grid, 1))
@@ -76,10 +77,15 @@ def fuse_auto(scan: PreparedScan, context: LibraryContext, *, correct: bool) -> 
     )
 
 
-def _hu(found: Estimate) -> Array:
-    """Above `BONE_HU` exactly where there is bone."""
+def _hu(found: Estimate, *, labelled: bool) -> Array:
+    """Above `BONE_HU` exactly where there is bone, unless labels say what bone is.
+
+    Labels may take in fatty marrow, and leave out whole bones that the CTs show.
+    """
     assert found.bone_ct is not None
     assert found.other_ct is not None
+    if labelled:
+        return (found.bone * found.bone_ct + (1 - found.bone) * found.other_ct) * HU_UNIT
     dense, other = (
         (found.bone_ct * HU_UNIT).clip(BONE_HU + 1),
         (found.other_ct * HU_UNIT).clip(AIR_HU, BONE_HU),

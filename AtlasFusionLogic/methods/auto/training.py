@@ -50,7 +50,7 @@ def corrector_for(context: LibraryContext, *, other_contrast: bool) -> Corrector
     atlases = list({atlas.fingerprint or atlas.key: atlas for atlas in training_atlases(context)}.values())
     if len(atlases) < NETWORKS:
         return None
-    context = replace(context, registrar=context.quick_registrar or context.registrar)
+    context = context.quick()
     with_ct = all(atlas.has_ct for atlas in context.library)
     key = [context.registrar.key, context.histogram.model_dump(), recipe(), with_ct, other_contrast]
     key += [(atlas.key, context.for_registrar(atlas).mirrorable) for atlas in atlases]

@@ -99,11 +99,11 @@ class Comparison:
 
 def compare(context: LibraryContext, atlas: Atlas, peer: Atlas) -> Comparison | None:
     """Two labelled atlases on each other, through the cache. None unless they show the same anatomy."""
-    registrar = context.quick_registrar or context.registrar
+    context = context.quick()
 
     def compute() -> Content:
         peers = [replace(peer, mirrorable=False)]  # which labels are each other's mirror image is in question
-        alone = replace(context, atlases=peers, library=peers, registrar=registrar, progress=Progress())
+        alone = replace(context, atlases=peers, library=peers, progress=Progress())
         found = alone.try_warp(atlas, peers, rough=True, matched=False).warped
         if not found or found[0].fit < SAME_ANATOMY_FIT:
             return {}, {}
@@ -121,7 +121,7 @@ def compare(context: LibraryContext, atlas: Atlas, peer: Atlas) -> Comparison | 
         np.add.at(ml, (labels[shared], view.classes[shared]), grid.voxel_ml)
         return {}, {"ml": ml.tolist()}
 
-    facts = context.cache.get("comparison", [registrar.key, atlas.key, peer.key], compute).facts
+    facts = context.cache.get("comparison", [context.registrar.key, atlas.key, peer.key], compute).facts
     return Comparison(atlas, peer, np.array(facts["ml"])) if facts else None
 
 

@@ -20,10 +20,21 @@ def test_the_corrector_follows_the_image_where_the_vote_cannot():
 
 def test_the_pseudo_ct_agrees_with_the_mask_and_beats_the_average_in_bone():
     patient = limb()
-    auto, average = (fuse(name, make_case()) for name in ("auto", "intensity-average"))
+    case = make_case(limb_atlases(labels=False))
+    auto, average = (fuse(name, case) for name in ("auto", "intensity-average"))
     assert np.array_equal(auto.pseudo_ct > 180, auto.bone)
     errors = [np.abs(result.pseudo_ct - patient.ct)[patient.bone].mean() for result in (auto, average)]
     assert errors[0] < 0.7 * errors[1]
+
+
+def test_labels_that_take_in_fatty_marrow_do_not_harden_it():
+    def fatty(seed):
+        one = limb(seed)
+        one.ct[(one.ct > 200) & (one.ct < 400)] = -60
+        return one
+
+    result = fuse("auto", make_case([fatty(n).atlas(f"a{n}") for n in range(1, 5)]))
+    assert np.median(result.pseudo_ct[fatty(0).ct == -60]) < 0
 
 
 @pytest.mark.parametrize("count", [4, 9, 14])
@@ -129,3 +140,11 @@ def test_a_scan_that_looks_little_like_the_atlases_anywhere_denies_no_bone():
     )
     result = fuse("auto", make_case(limb_atlases(4, error_mm=1, grid=grid), patient.scan()), correct=False)
     assert dice(result.bone[46:], patient.bone[46:]) > 0.7
+
+
+def test_bone_goes_on_a_little_past_the_atlases_and_is_marked_as_unreached():
+    shifted = dict.fromkeys((f"a{n}" for n in range(6)), lambda points: points + np.array([0, 0, 21]))
+    result = fuse("auto", make_case(registrar=KnownRegistrar(shifted)), correct=False)
+    assert dice(result.bone[7:10], limb().bone[7:10]) > 0.85
+    assert not result.covered[7:].any()
+    assert not result.bone[12:].any()
