@@ -22,7 +22,7 @@ VERSIONS = {
     "tissue-atlas": 1,
     "populations": 2,
     "accuracy": 1,
-    "training": 6,
+    "training": 7,
     "corrector": 7,
     "result": 3,
 }

@@ -85,7 +85,7 @@ def _hu(found: Estimate, *, labelled: bool) -> Array:
     assert found.bone_ct is not None
     assert found.other_ct is not None
     if labelled:
-        return (found.bone * found.bone_ct + (1 - found.bone) * found.other_ct) * HU_UNIT
+        return np.asarray((found.bone * found.bone_ct + (1 - found.bone) * found.other_ct) * HU_UNIT)
     dense, other = (
         (found.bone_ct * HU_UNIT).clip(BONE_HU + 1),
         (found.other_ct * HU_UNIT).clip(AIR_HU, BONE_HU),

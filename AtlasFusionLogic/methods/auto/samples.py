@@ -120,7 +120,7 @@ def _examples(context: LibraryContext, trainee: Trainee, peers: Sequence[Atlas],
     features, covered = Features(evidence), coverage(atlases)
     seen = np.ones(scan.grid.shape, bool) if scan.blank is None else ~scan.blank
     candidates = features.candidates(scan.grid.whole)
-    candidates = candidates[:, seen[*candidates]]
+    candidates = candidates[:, (covered & seen)[*candidates]]
     all_bone = np.count_nonzero(subject.bone[block] & seen)
     if not (count := candidates.shape[1]) or not all_bone:
         return {}, {}
