@@ -23,7 +23,7 @@ VERSIONS = {
     "populations": 2,
     "accuracy": 1,
     "training": 7,
-    "corrector": 7,
+    "corrector": 8,
     "result": 3,
 }
 """By the kind of a cache entry. A kind may be computed from those above it, never from those below."""

@@ -20,6 +20,8 @@ NETWORKS = 3
 """Each is trained without a third of the subjects, on which it is then calibrated."""
 _PROBABILITIES = 2
 """Of an `Estimate`'s rows, the first so many are probabilities."""
+_JITTER = 0.3
+"""So that a network cannot tell its few subjects apart, and learn each one's quirks."""
 _TRUSTS = (0.25, 0.5, 0.75, 1.0)
 _MOST_TRUST_IN_DRAWINGS = 0.25
 """Images that were drawn from CTs are easier than real ones, so networks that saw no others are held back."""
@@ -81,7 +83,7 @@ def learn(training_sets: Sequence[TrainingSet], *, drawn: bool) -> Corrector:
             (s.features, _guesses(s.plain), s.truth.rows()) for s in training_sets if third[s.subject] != n
         ]
         features, guesses, targets = (np.hstack(parts) for parts in zip(*seen, strict=True))
-        return train(features, guesses, targets, _PROBABILITIES)
+        return train(features, guesses, targets, _PROBABILITIES, _JITTER)
 
     networks = list(parallel_map(train_without, range(NETWORKS)))
     usual_fit = float(np.median([one.metrics.fit for one in normal]))

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...core.volume import Array
 
-_HIDDEN = (48, 24)
-_BATCH, _EPOCHS, _MOST_STEPS = 512, 6, 4_000
+_HIDDEN = (64, 32)
+_BATCH, _EPOCHS, _MOST_STEPS = 512, 12, 4_000
 _RATE, _DECAY = 4e-3, 0.5
 
 
@@ -44,11 +44,13 @@ class Network:
         return self.activations(inputs)[-1]
 
 
-def train(inputs: Array, guesses: Array, targets: Array, probabilities: int = 1) -> Network:
+def train(
+    inputs: Array, guesses: Array, targets: Array, probabilities: int = 1, jitter: float = 0.0
+) -> Network:
     """Fit `guesses + network(inputs)` to `targets`, repeatably. Arrays are (features or outputs, n).
 
     The first `probabilities` outputs are logits, under cross entropy. Any others are values, under absolute
-    error. A target of NaN teaches nothing.
+    error. A target of NaN teaches nothing. `jitter` is noise on each input, in units of its spread.
     """
     random = np.random.default_rng(0)
     mean, spread = inputs.mean(axis=1), inputs.std(axis=1) + np.float32(1e-2)
@@ -64,9 +66,10 @@ def train(inputs: Array, guesses: Array, targets: Array, probabilities: int = 1)
         layer[:, :-1] = random.normal(0, layer.shape[1] ** -0.5, layer[:, :-1].shape)
     network = Network(layers)
     steps = int(np.clip(_EPOCHS * len(rows) // _BATCH, 400, _MOST_STEPS))
+    noise = jitter * random.standard_normal((9 * _BATCH, len(inputs)), np.float32)
     for step in range(1, steps + 1):
-        batch = random.integers(0, len(rows), _BATCH)
-        *values, out = network.activations(rows[batch].T)
+        batch, start = random.integers(0, len(rows), _BATCH), random.integers(8 * _BATCH)
+        *values, out = network.activations((rows[batch] + noise[start : start + _BATCH]).T)
         out += guesses[:, batch]
         error = np.clip((out - targets[:, batch]) * 30, -1, 1)
         error[np.isnan(error)] = 0
