@@ -19,7 +19,7 @@ from . import scans
 from .tables import Report
 
 _FEMUR = 1
-_FINDINGS = ("an implant?", "does not show")
+_FINDINGS = ("an implant?", "does not show", "no atlas has")
 
 
 def _femur(labels, left):
