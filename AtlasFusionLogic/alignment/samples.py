@@ -10,6 +10,7 @@ import numpy as np
 from ..core.atlas import Atlas
 from ..core.volume import Array
 from ..numerics.filters import gaussian
+from ..numerics.morphology import label_in_planes
 from .descriptors import MIRRORED_CHANNELS, averaged, describe, encode, isotropic_grid
 
 ARRAYS = ("positions", "features", "at_bone", "in_bone")
@@ -17,6 +18,9 @@ _NEAR_MM = 3.0
 _UNDER_SKIN = 0.95
 """Of the smoothed body. Nearer to the air, any skin matches any other and says nothing of the bone."""
 _SHARE = 0.7
+_TRUNK_MM2 = 45_000.0
+"""More than the section of a head between raised arms."""
+_WALL_VOXELS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,18 @@ def _evenly(chance: Array) -> Array:
     return np.asarray(dice.reshape(chance.shape) * np.float32(2**-32) < chance)
 
 
+def _trunk_wall(body: Array, spacing_mm: float) -> Array:
+    """The voxels of a trunk, and around it, whose descriptors see the air.
+
+    The fat there is from 5 to 50 mm thick, so the skin would drag the ribs off. A skull or a shin does lie
+    under the skin.
+    """
+    sections = label_in_planes(body > 0.5)
+    trunk = (np.bincount(sections.ravel()) * spacing_mm**2 > _TRUNK_MM2)[sections] & (sections > 0)
+    inside, near = (gaussian(mask, _WALL_VOXELS, 1.0) for mask in (body, trunk))
+    return np.asarray((inside < 0.97) & (near > inside / 2))
+
+
 def sample_atlas(atlas: Atlas, spacing_mm: float, share: float = _SHARE, *, deep: bool = False) -> Samples:
     """Samples of an atlas at one scale, from this `share` of the voxels in and around its bone.
 
@@ -77,6 +93,8 @@ def sample_atlas(atlas: Atlas, spacing_mm: float, share: float = _SHARE, *, deep
     skin = inside > 0.15
     elsewhere = np.float32(0.15 * (spacing_mm / 6) ** 2)  # soft tissue steers the coarse levels most
     kept = _evenly(np.maximum(share * near, _SHARE * elsewhere * skin)) & level.inside
+    if atlas.drawn:
+        kept &= ~_trunk_wall(body, spacing_mm)
     positions = (np.argwhere(kept) * spacing_mm + level.origin).astype(np.float32)
     return Samples(
         positions,
