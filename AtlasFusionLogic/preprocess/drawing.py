@@ -22,7 +22,7 @@ _GAS_HU = -450
 
 
 def drawn_mr(hu: Array, skeleton: Array, grid: Grid) -> Array:
-    """Stored MR values from int16 HU and whole bones. Registration redraws them in any other contrast."""
+    """Stored MR values from int16 HU and whole bones."""
     index, steps, spacing_mm = hu - np.int16(AIR_HU), np.arange(AIR_HU, METAL_HU + 1), grid.spacing_mm
     soft, marrow = (stored_intensity(np.interp(steps, *curve)) for curve in (_SOFT_TISSUE, _MARROW))
     mr, voxel_mm = soft.take(index, mode="clip"), spacing_mm[1:].max()

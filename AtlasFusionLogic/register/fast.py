@@ -62,7 +62,7 @@ _DRAWN_SCHEDULE = _SCHEDULE | {
 }
 """An image that was drawn from a CT pulls less than a real one, so its field is held less stiffly."""
 _POOR_DRAWING = 0.3
-"""An image that was drawn from a CT and fits less is drawn again, in the scan's own contrast."""
+"""An image that was drawn from a CT and fits less is taken to be in another contrast than the scan."""
 _OVERHANG_MM = 40.0
 """How far past the scan an atlas's samples are kept: the reach of the first search."""
 _LEAST_VOLUME, _LEAST_INVERSE_VOLUME = 0.15, 0.03

@@ -6,6 +6,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from AtlasFusionLogic import phantom
+from AtlasFusionLogic.alignment.samples import sample_atlas
 from AtlasFusionLogic.core.cache import Cache
 from AtlasFusionLogic.core.errors import InputError, RegistrationError
 from AtlasFusionLogic.core.library import Scan
@@ -195,3 +196,16 @@ def test_each_pair_is_registered_once_and_counted_by_kind(patient, atlas, tmp_pa
     second.register(atlas, patient)
     np.testing.assert_array_equal(kept.transform.points_mm, made.transform.points_mm)
     assert second.counts(patient) == {"computed": 0, "cached": 1, "rough": 0, "library": 0}
+
+
+@pytest.mark.parametrize(("radius_mm", "reaches_the_skin"), [(140, False), (85, True)], ids=["trunk", "head"])
+def test_the_skin_of_a_drawn_trunk_does_not_steer_and_that_of_a_head_does(radius_mm, reaches_the_skin):
+    grid = Grid.axial((12, 110, 110), 3.0)
+    centre = grid.to_mm(np.subtract(grid.shape, 1) / 2)
+    depth_mm = radius_mm - np.linalg.norm((grid.points_mm() - centre)[..., :2], axis=-1)
+    body, bone = depth_mm > 0, np.abs(depth_mm - 10) < 4
+    atlas = replace(atlas_from("a", 0.5 * body, grid, labels=bone, body=body), drawn=True)
+    samples = sample_atlas(atlas, 3.0)
+    depths_mm = radius_mm - np.linalg.norm((samples.positions[:, ::-1] - centre)[:, :2], axis=1)
+    assert (depths_mm.min() < 5) == reaches_the_skin
+    assert samples.in_bone.any()
