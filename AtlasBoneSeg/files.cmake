@@ -53,6 +53,7 @@ set(LOGIC_SCRIPTS
   AtlasFusionLogic/__init__.py
   AtlasFusionLogic/__main__.py
   AtlasFusionLogic/alignment/__init__.py
+  AtlasFusionLogic/alignment/descent.py
   AtlasFusionLogic/alignment/descriptors.py
   AtlasFusionLogic/alignment/elastix.py
   AtlasFusionLogic/alignment/field.py

@@ -97,7 +97,7 @@ def places_in(level: Level, positions: Array) -> tuple[Array, Array]:
 
 
 def search(
-    field: Field, samples: Samples, level: Level, *, radius: int, stiffness: float, most: int = 96
+    field: Field, samples: Samples, level: Level, *, radius: int, stiffness: float, most: int
 ) -> Field:
     """The field after one pass over displacements of up to `radius` voxels of the level.
 

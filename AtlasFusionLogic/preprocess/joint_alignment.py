@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..alignment.descent import LEAST_VOLUME, Stage, descend
 from ..alignment.descriptors import describe
 from ..alignment.field import Field
 from ..alignment.inverse import invert, unfolded
-from ..alignment.refine import refine
 from ..alignment.samples import sample_atlas
-from ..alignment.search import search
 from ..alignment.transform import Transform
 from ..core.atlas import Atlas, PreparedScan
 from ..core.volume import Array, Grid, Volume
@@ -18,14 +17,11 @@ from .ct import TISSUE_HU, carried
 from .ct_anatomy import ct_skeleton
 from .drawing import drawn_mr
 
-_STAGES = {
-    6.0: ((36.0, 6, 0.2), (24.0, 2, 0.2), (24.0, 0, 0.04)),
-    3.0: ((18.0, 3, 0.1), (12.0, 0, 0.03)),
+_SCHEDULE = {
+    6.0: (Stage(36.0, 0.2, radius=6), Stage(24.0, 0.2, radius=2), Stage(24.0, 0.04, rounds=4)),
+    3.0: (Stage(18.0, 0.1, radius=3), Stage(12.0, 0.03, rounds=4)),
 }
-"""By the size of a voxel: the distance between nodes, the radius of a search or 0, and the stiffness."""
-_ROUNDS = 4
-_LEAST_VOLUME = 0.15
-"""A cell that is squeezed to less than this share of its size counts as folded."""
+"""By the size of a voxel."""
 _STILL_MM = (1.5, 3.0)
 """Over this range of its displacement, a bone comes to follow the field. Smaller moves would only fit the
 CT's cortex to the thicker one that an MR shows."""
@@ -41,21 +37,16 @@ def reposed(scan: PreparedScan, ct: Volume, start: Transform, grid: Grid) -> Tra
         return start
     arrays = {"mr": drawn_mr(hu, skeleton, grid), "body": body, "bone": skeleton, "blank": ~reached}
     drawn, field = Atlas(id="", key="", grid=grid, arrays=arrays), None
-    for spacing_mm, stages in _STAGES.items():
+    for spacing_mm, stages in _SCHEDULE.items():
         samples = sample_atlas(drawn, spacing_mm)
         if not samples.at_bone.any():
             return start
         level = describe(scan.arrays["mr"], scan.grid, spacing_mm, blank=scan.blank)
-        for node_mm, radius, stiffness in stages:
-            field = (field or Field.shift(*samples.box, np.zeros(3))).respaced(node_mm)
-            if radius:
-                field = search(field, samples, level, radius=radius, stiffness=stiffness)
-            else:
-                field = refine(field, samples, level, rounds=_ROUNDS, stiffness=stiffness)
+        field = descend(field, samples, level, stages)
     assert field
     nodes, node_mm, origin = field.nodes(), field.spacing_mm, field.origin
     far = _far_moves(field, samples.positions[samples.at_bone])
-    if (u := unfolded(far, nodes, _LEAST_VOLUME * node_mm**3)) is None:
+    if (u := unfolded(far, nodes, LEAST_VOLUME * node_mm**3)) is None:
         return start
 
     def back(points: Array) -> Array:

@@ -7,20 +7,21 @@ from dataclasses import dataclass
 import edt
 import numpy as np
 
+from ..alignment.descent import Stage, descend
 from ..alignment.descriptors import describe
 from ..alignment.field import Field
-from ..alignment.refine import refine
 from ..alignment.samples import sample_atlas
-from ..alignment.search import search
 from ..core.atlas import Atlas
 from ..core.library import BONE_HU
 from ..core.volume import Array, Grid
 from ..numerics.sampling import sample
 from .bone_alignment import like_mr
 
-_STAGES = ((6.0, 30.0, 5), (3.0, 20.0, 3))
-"""The size of a voxel and the distance between nodes in mm, and the radius of the search in voxels."""
-_SEARCH_STIFFNESS, _STIFFNESS = 0.3, 0.1
+_SCHEDULE = {
+    6.0: (Stage(30.0, 0.3, radius=5), Stage(30.0, 0.1, rounds=6)),
+    3.0: (Stage(20.0, 0.3, radius=3), Stage(20.0, 0.1, rounds=6)),
+}
+"""By the size of a voxel."""
 _SAMPLES_PER_LITRE = 15_000
 _STILL_MM = 8.0
 """Nothing moves within this distance of bone, which holds the nodes of a Transform around it."""
@@ -51,14 +52,11 @@ def tissue_field(images: CoarseImages) -> Field | None:
     arrays = {"mr": images.mr, "body": known, "bone": known, "blank": images.unknown}
     fixed, moving = Atlas(id="", key="", grid=grid, arrays=arrays), like_mr(images.hu, images.mr, known)
     count, field = int(_SAMPLES_PER_LITRE * np.count_nonzero(known) * grid.voxel_ml / 1000), None
-    for spacing_mm, node_mm, radius in _STAGES:
+    for spacing_mm, stages in _SCHEDULE.items():
         samples = sample_atlas(fixed, spacing_mm)
         if not count or not samples.at_bone.any():
             return None
-        samples, level = samples.thinned(count), describe(moving, grid, spacing_mm)
-        field = (field or Field.shift(*samples.box, np.zeros(3))).respaced(node_mm)
-        field = search(field, samples, level, radius=radius, stiffness=_SEARCH_STIFFNESS)
-        field = refine(field, samples, level, rounds=6, stiffness=_STIFFNESS)
+        field = descend(field, samples.thinned(count), describe(moving, grid, spacing_mm), stages)
     return field
 
 

@@ -11,15 +11,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from ..alignment.descent import LEAST_VOLUME, Stage, descend
 from ..alignment.field import Field
 from ..alignment.inverse import invert, unfolded
-from ..alignment.refine import refine
 from ..alignment.samples import Samples, sample_atlas
-from ..alignment.search import search
 from ..alignment.transform import NODE_SPACING_MM, Transform, node_grid
 from ..core.atlas import Atlas
 from ..core.errors import RegistrationError
@@ -34,39 +32,29 @@ COARSE_MM, MIDDLE_MM, FINE_MM = 6.0, 3.0, 2.0
 LEVELS_MM = (SURVEY_MM, COARSE_MM, MIDDLE_MM, FINE_MM)
 
 
-class _Stage(NamedTuple):
-    node_mm: float
-    stiffness: float
-    radius: int = 0
-    """Of a discrete search, in voxels of the level; 0 for Gauss-Newton steps."""
-    rounds: int = 0
-    most: int = 36
-    """Samples that speak for one node in a search."""
-
-
 _SHARES = {SURVEY_MM: 0.7, COARSE_MM: 0.7, MIDDLE_MM: 0.35, FINE_MM: 0.18}
 """Of the voxels at bone that are sampled. Twice as many gain a thousandth of Dice."""
 _SCHEDULE = {
     COARSE_MM: (
-        _Stage(36.0, 0.2, radius=6, most=32),
-        _Stage(24.0, 0.2, radius=2, most=24),
-        _Stage(24.0, 0.04, rounds=3),
+        Stage(36.0, 0.2, radius=6, most=32),
+        Stage(24.0, 0.2, radius=2, most=24),
+        Stage(24.0, 0.04, rounds=3),
     ),
-    MIDDLE_MM: (_Stage(18.0, 0.1, radius=2, most=20), _Stage(12.0, 0.02, rounds=2)),
-    FINE_MM: (_Stage(10.0, 0.01, rounds=3),),
+    MIDDLE_MM: (Stage(18.0, 0.1, radius=2, most=20), Stage(12.0, 0.02, rounds=2)),
+    FINE_MM: (Stage(10.0, 0.01, rounds=3),),
 }
 """By the size of a voxel. Each search reaches past what the stage before it can leave undone."""
 _DRAWN_SCHEDULE = _SCHEDULE | {
-    MIDDLE_MM: (_Stage(15.0, 0.05, radius=3, most=24), _Stage(12.0, 0.012, rounds=3)),
-    FINE_MM: (_Stage(9.0, 0.007, rounds=4),),
+    MIDDLE_MM: (Stage(15.0, 0.05, radius=3, most=24), Stage(12.0, 0.012, rounds=3)),
+    FINE_MM: (Stage(9.0, 0.007, rounds=4),),
 }
 """An image that was drawn from a CT pulls less than a real one, so its field is held less stiffly."""
 _POOR_DRAWING = 0.3
 """An image that was drawn from a CT and fits less is taken to be in another contrast than the scan."""
 _OVERHANG_MM = 40.0
 """How far past the scan an atlas's samples are kept: the reach of the first search."""
-_LEAST_VOLUME, _LEAST_INVERSE_VOLUME = 0.15, 0.03
-"""A cell that is squeezed to less than this share of its size counts as folded."""
+_LEAST_INVERSE_VOLUME = 0.03
+"""As `LEAST_VOLUME`, for the inverse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +77,7 @@ def _descended(
     field: Field, samples: Samples, pyramid: Pyramid, spacing_mm: float, *, drawn: bool = False
 ) -> Field:
     level = pyramid.level(spacing_mm, blind=samples.blind)
-    for stage in (_DRAWN_SCHEDULE if drawn else _SCHEDULE)[spacing_mm]:
-        field = field if field.spacing_mm == stage.node_mm else field.respaced(stage.node_mm)
-        if stage.radius:
-            field = search(
-                field, samples, level, radius=stage.radius, stiffness=stage.stiffness, most=stage.most
-            )
-        else:
-            field = refine(field, samples, level, rounds=stage.rounds, stiffness=stage.stiffness)
-    return field
+    return descend(field, samples, level, (_DRAWN_SCHEDULE if drawn else _SCHEDULE)[spacing_mm])
 
 
 def _within(samples: Samples, mirrored: bool, low: Array, high: Array) -> Samples:
@@ -163,7 +143,7 @@ def _inverse(field: Field, pyramid: Pyramid, node_mm: float) -> Array:
     to_mm = target.affine[2::-1].astype(np.float32)
     wanted = np.tensordot(to_mm[:, :3], np.indices(target.shape, np.float32), 1)
     wanted += to_mm[:, 3, None, None, None]
-    if (u := unfolded(field.u, nodes, _LEAST_VOLUME * field.spacing_mm**3)) is not None:
+    if (u := unfolded(field.u, nodes, LEAST_VOLUME * field.spacing_mm**3)) is not None:
         found = invert(nodes + u, wanted) * np.float32(field.spacing_mm) + field.origin[:, None, None, None]
         u = unfolded(found - wanted, wanted, _LEAST_INVERSE_VOLUME * target.voxel_ml * 1000)
     if u is None:
