@@ -18,6 +18,24 @@ _ONE_FINDING_MM = 15.0
 _SAMPLE_MM = 4.0
 _CUT_MM2 = 1000.0
 """A smaller contact with the image's edge is skin that grazes it."""
+_WORDS = {
+    "void": (
+        "no signal; an implant?",
+        "No signal around the {where} ({ml:.0f} ml): an implant? No bone is drawn there, the pseudo-CT holds "
+        "water, and the uncertainty map marks the place.",
+    ),
+    "absent": (
+        "the scan shows no bone",
+        "The atlases have bone that the scan does not show at the {where}: removed, destroyed, or badly "
+        "aligned? No bone is drawn there, and the uncertainty map marks the place.",
+    ),
+    "unclaimed": (
+        "a bone that no atlas has",
+        "The scan shows a bone that no atlas has at the {where} ({ml:.0f} ml). Its shaft is drawn from the "
+        "image alone, its ends are missing, and the uncertainty map marks the place.",
+    ),
+}
+"""By the mask of `PatientTissue`: a place's description, and the warning."""
 
 
 class Finding(NamedTuple):
@@ -28,33 +46,11 @@ class Finding(NamedTuple):
 def contradictions(tissue: PatientTissue, grid: Grid, names: PlaceNames) -> list[Finding]:
     """One finding for each void, each missing bone, and each bone that no atlas has."""
     findings = []
-    for position, ml in _patches(tissue.void, grid):
-        where = names.where(position)
-        findings.append(
-            Finding(
-                Place(position_lps_mm=position, size=ml, description=f"{where}: no signal; an implant?"),
-                f"No signal around the {where} ({ml:.0f} ml): an implant? No bone is drawn there, the "
-                "pseudo-CT holds water, and the uncertainty map marks the place.",
-            )
-        )
-    for position, ml in _patches(tissue.absent, grid):
-        where = names.where(position)
-        findings.append(
-            Finding(
-                Place(position_lps_mm=position, size=ml, description=f"{where}: the scan shows no bone"),
-                f"The atlases have bone that the scan does not show at the {where}: removed, destroyed, or "
-                "badly aligned? No bone is drawn there, and the uncertainty map marks the place.",
-            )
-        )
-    for position, ml in _patches(tissue.unclaimed, grid):
-        where = names.where(position)
-        findings.append(
-            Finding(
-                Place(position_lps_mm=position, size=ml, description=f"{where}: a bone that no atlas has"),
-                f"The scan shows a bone that no atlas has at the {where} ({ml:.0f} ml). Its shaft is drawn "
-                "from the image alone, its ends are missing, and the uncertainty map marks the place.",
-            )
-        )
+    for kind, (description, warning) in _WORDS.items():
+        for position, ml in _patches(getattr(tissue, kind), grid):
+            where = names.where(position)
+            place = Place(position_lps_mm=position, size=ml, description=f"{where}: {description}")
+            findings.append(Finding(place, warning.format(where=where, ml=ml)))
     return findings
 
 
