@@ -13,7 +13,7 @@ VERSIONS = {
     "scan": 6,
     "atlas": 11,
     "sides": 1,
-    "samples": 9,
+    "samples": 8,
     "start": 7,
     "poses": 2,
     "registration": 7,

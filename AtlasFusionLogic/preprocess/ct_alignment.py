@@ -155,15 +155,21 @@ def align_ct(scan: PreparedScan, ct: Volume, *, move: bool = True) -> CtAlignmen
                 Transform.of(scan.grid, lambda points: _moved(points, motion)),
                 images.moved(motion),
             )
-        if not images.is_settled(places):
-            best, places = _bone_by_bone(scan, ct, images, best, places)
     hu, reached = carried(ct, best, scan.grid)
+    coarse = _coarse_images(scan, hu, reached)
+    field = tissue_field(coarse)
+    # Judged before any bone is deformed, since that can make another person's fit.
     match = cortex_match(scan.arrays["mr"], hu, images.known & reached, scan.grid.spacing_mm)
-    coarse, body = _coarse_images(scan, hu, reached), images.points[images.body]
-    places = places[images.body]
-    if field := tissue_field(coarse):
-        free = Transform.of(coarse.grid, lambda points: displaced(points, field))
+    if field:
+        free = Transform.of(coarse.grid, partial(displaced, field=field))
         match = max(match, fat_match(replace(coarse, hu=free.pull(coarse.hu, coarse.grid, coarse.grid)[0])))
+    if move and not images.is_settled(places):
+        rigid, (best, places) = best, _bone_by_bone(scan, ct, images, best, places)
+        if best is not rigid:
+            coarse = _coarse_images(scan, *carried(ct, best, scan.grid))
+            field = tissue_field(coarse)
+    body, places = images.points[images.body], places[images.body]
+    if field:
         at_bone = best
         held = Transform.of(scan.grid, lambda at: at_bone(away_from_bone(at, displaced(at, field), coarse)))
         before, after = (images.information(at, images.body) for at in (places, held(body)))

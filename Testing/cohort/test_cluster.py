@@ -44,7 +44,7 @@ def test_workers_prepare_and_segment_as_this_machine_does(
     settings, far = Settings(method="local-msd"), {"scheduler": cluster.scheduler_address, "cache": "shared"}
     library = os.path.relpath(pair)
     assert prepare(library, settings=settings, **far) == prepare(library, settings=settings)
-    assert cluster.scheduler.n_tasks == 2
+    assert cluster.scheduler.n_tasks == 2 + 1 + 1  # atlases, the list of library tasks, the mirror table
     for out, options in (("here", {}), ("there", far)):
         outcomes = batch("in", library, out, settings=settings, keep_names=True, **options).outcomes
         assert [outcome.status for outcome in outcomes] == ["refused", "segmented"]

@@ -17,7 +17,7 @@ def test_workers_learn_the_corrector_and_this_machine_does_not(
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     ) as cluster:
         prepare(phantom_library, cache=tmp_path / "cache", threads=1, scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks == 5 + 1 + 1
+        assert cluster.scheduler.n_tasks == 5 + 1 + 2
     record = segment(phantom_patient / "mr.nii.gz", phantom_library, cache=tmp_path / "cache").record
     assert record.registrations["library"] == 0
     assert record.expected_dsc is not None
